@@ -100,7 +100,7 @@ class RedisClient:
     async def close(self) -> None:
         if self._topology is not None:
             with contextlib.suppress(Exception):  # a broken or frozen connection is gone anyway
-                async with asyncio.timeout(TIMEOUT_S):  # 3.11's wait_for can lose a cancellation
+                async with asyncio.timeout(TIMEOUT_S):
                     await self._topology.disconnect()
 
     def _make_topology(self) -> "Topology":

@@ -24,6 +24,7 @@ from proxy.fleet.streams import RedisStream
 from proxy.fleet.throttles import FleetRate
 from proxy.stats.batching import Batcher
 
+# What the whole fleet sends of one upstream, however many replicas measure it.
 SAMPLES_PER_S = 20
 PREFIXES_PER_S = 200
 BURST = 300

@@ -1,5 +1,6 @@
 """redis-py's client for each kind of URL, as one way to send a pipeline to our keys' primary."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Protocol
@@ -142,6 +143,17 @@ class WatchedPrimary:
 
 
 class _SentinelClient(Redis):
+    async def execute_command(self, *args: Any, **options: Any) -> Any:
+        """With a socket timeout redis-py uses `wait_for`, which on 3.11 can drop a cancellation."""
+        task = asyncio.current_task()
+        assert task is not None
+        cancellations = task.cancelling()
+        try:
+            return await super().execute_command(*args, **options)  # type: ignore[no-untyped-call]
+        finally:
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError
+
     def __repr__(self) -> str:
         """redis-py puts this in its errors. Its own lists every option, the password too."""
         return "{host}:{port}".format_map(self.connection_pool.connection_kwargs)
