@@ -11,7 +11,7 @@ from fastapi import FastAPI
 
 from policies.router import Router
 from proxy.config.model import Config
-from proxy.core.background import keep_running
+from proxy.core.background import cancel_and_wait, keep_running
 from proxy.core.clock import follow_system_clock, now_s
 from proxy.core.outcome import Outcome
 from proxy.dashboard.data import DashboardData
@@ -137,9 +137,7 @@ class Service:
             await self.fleet.ready.wait()
             yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await cancel_and_wait(tasks)
             await self.relay.aclose()
             await asyncio.gather(self.fleet.close(), self.request_log.close(), self.metrics.share())
             if self.tracing:

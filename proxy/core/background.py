@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 logger = logging.getLogger(__name__)
 
 RESTART_AFTER_S = 1.0
+CANCEL_AGAIN_AFTER_S = 1.0
 
 
 async def keep_running(job: Callable[[], Awaitable[None]]) -> None:
@@ -22,3 +23,9 @@ async def keep_running(job: Callable[[], Awaitable[None]]) -> None:
                 raise
             logger.exception("Background work failed, and will be started again")
         await asyncio.sleep(RESTART_AFTER_S)
+
+
+async def cancel_and_wait(tasks: Iterable[asyncio.Task[None]]) -> None:
+    """A library can drop a cancellation, so it is repeated until every task has ended."""
+    while tasks := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(tasks, timeout=CANCEL_AGAIN_AFTER_S)

@@ -40,7 +40,8 @@ class Reloader:
         seen = self._loaded
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), POLL_S)
+                async with asyncio.timeout(POLL_S):
+                    await self._asked.wait()
             before, seen = seen, await asyncio.to_thread(self._read)
             # A file that differs from one look to the next is still being written.
             if (is_asked := self._asked.is_set()) or before == seen != self._loaded:

@@ -1,6 +1,7 @@
 """Nothing fails in silence, what `check` accepts `serve` accepts, and no edit opens the door."""
 
 import asyncio
+import contextlib
 import signal
 from copy import deepcopy
 
@@ -10,7 +11,7 @@ import yaml
 from proxy.cli.main import main
 from proxy.config.load import config_from
 from proxy.server.reload import Reloader
-from tests.harness import config_for, eventually
+from tests.harness import PATIENCE_S, config_for, eventually
 
 
 @pytest.fixture
@@ -122,6 +123,26 @@ async def test_background_work_that_dies_is_logged_and_restarted(
 
     await eventually(lambda: polls)
     assert error.__name__ in caplog.text
+
+
+async def test_background_work_that_misses_its_cancellation_does_not_hold_up_shutdown(
+    config, start_proxy, monkeypatch
+):
+    tasks = []
+
+    async def run(fleet):
+        tasks.append(asyncio.current_task())
+        fleet.ready.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.sleep(PATIENCE_S)
+
+    monkeypatch.setattr("proxy.fleet.fleet.Fleet.run", run)
+    proxy = await start_proxy(config)
+
+    await proxy.stop()
+
+    assert [task.cancelled() for task in tasks] == [True]
 
 
 async def test_a_corrected_key_is_tried_at_once(provider, start_proxy):

@@ -8,6 +8,7 @@ from rich.console import Console
 
 from proxy.app import Service
 from proxy.config.urls import is_loopback
+from proxy.core.background import cancel_and_wait
 from proxy.core.errors import UsageError
 from proxy.lab.demo.output import DemoOutput
 from proxy.lab.demo.script import DemoScript
@@ -45,9 +46,7 @@ async def _until_one_ends(*jobs: Coroutine[None, None, None]) -> None:
         ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         ended.pop().result()
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await cancel_and_wait(tasks)
 
 
 def _listen(service: Service, host: str, ports: Sequence[int], console: Console) -> Listener:
