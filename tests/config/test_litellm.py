@@ -157,6 +157,36 @@ def test_text_in_a_body_keeps_its_spaces_and_lines(carry):
     assert load_config(WRITTEN).upstreams.popitem()[1].body_set == body
 
 
+def test_what_is_empty_in_a_body_is_sent_empty(carry):
+    body = {"stop": [], "provider": {"ignore": [], "max_price": {}}, "plugins": [{}]}
+
+    carry(one({"model": "gpt-4o", "extra_body": body}))
+
+    assert load_config(WRITTEN).upstreams.popitem()[1].body_set == body
+
+
+@pytest.mark.parametrize(
+    ("model", "mode", "is_carried"),
+    [
+        ("openai/gpt-realtime", None, False),
+        ("azure/gpt-4o-mini-realtime-preview", None, False),
+        ("openai/omni-moderation-latest", None, False),
+        ("openai/sora-2", None, False),
+        ("azure/live", "realtime", False),
+        ("azure/realtime-moderation-bot", None, True),
+        ("hosted_vllm/rerank-with-a-prompt", "chat", True),
+    ],
+)
+def test_a_models_name_tells_what_it_serves_unless_its_mode_does(carry, model, mode, is_carried):
+    source = one({"model": model})
+    source["model_list"][0]["model_info"] = {"mode": mode}
+
+    _, said = carry(source)
+
+    assert WRITTEN.exists() == is_carried
+    assert ("only text and embedding models are routed" in said) != is_carried
+
+
 def test_a_group_named_for_embeddings_is_probed_for_them(carry):
     params = {"model": "azure/ada", "api_base": "https://a.openai.azure.com"}
 

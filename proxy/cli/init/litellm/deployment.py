@@ -13,8 +13,12 @@ from proxy.cli.init.litellm.source import Setting, first
 from proxy.cli.init.litellm.variables import Variables
 from proxy.config.presets import PROVIDERS
 
-_MODES = (None, "chat", "completion", "responses", "embedding")
-_NO_TEXT_MODEL = re.compile(r"(?i)whisper|\btts\b|transcribe|dall-e|gpt-image|imagen|rerank")
+_MODES = ("chat", "completion", "responses", "embedding")
+_NO_TEXT_MODEL = re.compile(
+    r"(?i)whisper|\btts\b|transcribe|gpt-([\w.]+-)*realtime|dall-e|gpt-image|imagen|\bsora-\d"
+    r"|rerank|(omni|text|mistral)-moderation"
+)
+_ONLY_TEXT = "only text and embedding models are routed"
 _AZURE_DEPLOYMENT = re.compile(r"/openai/deployments/([\w.-]+)")
 _COUNTS = {
     "requests_per_minute": "rpm",
@@ -66,8 +70,10 @@ def deployment_from(
     if (group := entry["model_name"].text()) is None:
         raise NotCarriedError("it has no model_name")
     mode = info["mode"].text()
-    if mode not in _MODES or _NO_TEXT_MODEL.search(params["model"].scalar or ""):
-        raise NotCarriedError("only text and embedding models are routed")
+    if mode is None and _NO_TEXT_MODEL.search(params["model"].scalar or ""):
+        raise NotCarriedError(f"{_ONLY_TEXT}; if its name misleads, give it a model_info.mode")
+    if mode is not None and mode not in _MODES:
+        raise NotCarriedError(_ONLY_TEXT)
     if params["mock_response"]:
         raise NotCarriedError("it is a mock")
     if credential := credentials.get(params["litellm_credential_name"].text() or ""):

@@ -25,6 +25,7 @@ class Setting:
     scalar: str | None = None
     entries: dict[str, "Setting"] = field(default_factory=dict)
     items: list["Setting"] = field(default_factory=list)
+    empty: dict[str, Any] | list[Any] | None = None  # `{}` or `[]`, where that is the value
     is_used: bool = False
     why_not: str | None = None
     caveat: str | None = None  # how it differs here, though it was carried over
@@ -139,7 +140,9 @@ def _read(path: Path) -> Setting:
     def setting(value: Any, at: KeyPath) -> Setting:
         key = next((unless_secret(step) for step in reversed(at) if isinstance(step, str)), "")
         made = Setting(key, f"{path}:{document.lines[at]}")
-        if isinstance(value, dict):
+        if value in ({}, []):
+            made.empty = value
+        elif isinstance(value, dict):
             made.entries = {name: setting(it, (*at, name)) for name, it in value.items()}
         elif isinstance(value, list):
             made.items = [setting(it, (*at, index)) for index, it in enumerate(value)]

@@ -53,6 +53,8 @@ class Variables:
         return self.key(setting, f"{name}_{header}") if is_secret else text or None
 
     def json(self, setting: Setting, name: str) -> Any:
+        if setting.empty is not None:
+            return setting.empty
         if setting.entries:
             return {key: self.json(it, name) for key, it in setting.mapping().items()}
         if setting.items:
