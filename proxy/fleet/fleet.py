@@ -1,7 +1,6 @@
 """The fleet as the rest of the proxy sees it. Nothing here makes a request wait for Redis."""
 
 import asyncio
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -93,17 +92,16 @@ class Fleet:
                 await self._target_changed.wait()
             else:
                 await self._share(self._membership)
-            await self.close()
+                if self.state == "up":  # If not, what is unreported goes to the next target.
+                    await _leave(self._membership)
+                await self._membership.redis.close()
             self._attach()
 
     async def close(self) -> None:
-        if self._membership is None:
-            return
-        if self.state == "up":
-            with contextlib.suppress(RedisUnavailableError, KeyClearedError, TimeoutError):
-                async with asyncio.timeout(LEAVE_WITHIN_S):
-                    await self._membership.leave()
-        await self._membership.redis.close()
+        """Even in an outage Redis is tried, as it may have come back since the last attempt."""
+        if self._membership is not None:
+            await _leave(self._membership)
+            await self._membership.redis.close()
 
     def _attach(self) -> None:
         """Get ready to share in the Redis, namespace and region that the config names."""
@@ -199,6 +197,25 @@ class Fleet:
         for key, rate in meters.by_minute.items():
             rate.others = max(elsewhere.get(key, 0.0), unheard * rate.own(now_s))
             rate.replicas = replicas
+
+
+async def _leave(membership: Membership) -> None:
+    """It takes one failure to learn of a failover, so there is a second attempt."""
+    failures = (RedisUnavailableError, KeyClearedError)
+    twice = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception_type(failures),
+        stop=tenacity.stop_after_attempt(2),
+        reraise=True,
+    )
+    try:
+        async with asyncio.timeout(LEAVE_WITHIN_S):
+            await twice(membership.leave)
+    except (*failures, TimeoutError):
+        log.warning(
+            "Redis at %s did not take this replica's last report, so its totals and spend may be "
+            "short.",
+            membership.redis.address,
+        )
 
 
 def _target(config: Config) -> tuple[str | None, str, str]:

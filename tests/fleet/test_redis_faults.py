@@ -5,6 +5,7 @@ import logging
 
 import msgspec
 import pytest
+import tenacity
 import trustme
 
 from policies.specs import RoutingRequest
@@ -82,6 +83,55 @@ async def test_redis_is_down_at_start(start_proxy, config, redis_server, redis, 
 
     await check_sharing(proxies, redis, 6)
     assert caplog.text.count("is unavailable") == len(proxies)
+
+
+@pytest.mark.parametrize("had_joined", [True, False])
+async def test_a_stop_between_attempts_to_reconnect_reports_the_outages_requests(
+    start_proxy, config, wire, monkeypatch, caplog, had_joined
+):
+    monkeypatch.setattr("proxy.fleet.fleet.RECONNECT_WAIT", tenacity.wait_fixed(600))
+    if not had_joined:
+        await wire.refuse()
+    proxy = await start_proxy(config | {"redis": wire.url})
+    await wire.refuse()
+    await all_show([proxy], "fleet.redis", "down")
+    await send([proxy], each=5)
+    await wire.listen()
+
+    await proxy.stop()
+
+    await all_count([await start_proxy(config)], 5)
+    assert "has lost" not in caplog.text and "last report" not in caplog.text
+
+
+async def test_a_stop_before_a_failover_is_noticed_reports_to_the_new_primary(
+    start_proxy, config, wire, redis, monkeypatch
+):
+    monkeypatch.setattr("proxy.fleet.fleet.SYNC_EVERY_S", 600)
+    proxy = await start_proxy(config | {"redis": wire.url})
+    await send([proxy], each=5)
+    with RedisServer() as promoted:
+        wire.redis_port = promoted.port
+        await redis.replicaof("127.0.0.1", promoted.port)
+
+        await proxy.stop()
+
+        newcomer = await start_proxy(config | {"redis": promoted.url})
+        await all_count([newcomer], 5)
+        await newcomer.stop()
+
+
+@pytest.mark.parametrize("fault", [RedisServer.kill, RedisServer.freeze])
+async def test_a_stop_during_an_outage_says_what_is_lost(
+    start_proxy, config, redis_server, caplog, fault
+):
+    proxy = await start_proxy(config)
+    fault(redis_server)
+    await send([proxy])
+
+    await proxy.stop()
+
+    assert caplog.text.count("did not take this replica's last report") == 1
 
 
 async def test_reconnecting_backs_off_and_starts_afresh_after_a_success(
