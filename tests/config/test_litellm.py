@@ -141,6 +141,18 @@ def test_the_caches_redis_is_used(carry, cache, url):
     assert bool(load_config(WRITTEN).redis) == bool(url)
 
 
+def test_the_sentinels_own_password_is_carried(carry):
+    cache = {"sentinel_nodes": [["a", 26379]], "service_name": "main"}
+    cache |= {"password": "hush-server", "sentinel_password": "hush-sentinel"}
+
+    _, said = carry(one({"model": "gpt-4o"}, litellm_settings={"cache_params": cache}))
+
+    assert load_config(WRITTEN).redis == (
+        "redis+sentinel://:redis-password@a:26379/main/0?sentinel_password=redis-sentinel-password"
+    )
+    assert "hush" not in said + WRITTEN.read_text()
+
+
 def test_a_redis_may_be_named_by_variables_alone(carry):
     router = {f"redis_{it}": f"os.environ/{it.upper()}" for it in ("host", "port", "password")}
 
@@ -172,6 +184,9 @@ def test_what_is_empty_in_a_body_is_sent_empty(carry):
         ("azure/gpt-4o-mini-realtime-preview", None, False),
         ("openai/omni-moderation-latest", None, False),
         ("openai/sora-2", None, False),
+        ("gemini/veo-3.0-generate-preview", None, False),
+        ("gemini/gemini-2.0-flash-live-001", None, False),
+        ("together_ai/black-forest-labs/FLUX.1-schnell", None, False),
         ("azure/live", "realtime", False),
         ("azure/realtime-moderation-bot", None, True),
         ("hosted_vllm/rerank-with-a-prompt", "chat", True),
@@ -185,6 +200,15 @@ def test_a_models_name_tells_what_it_serves_unless_its_mode_does(carry, model, m
 
     assert WRITTEN.exists() == is_carried
     assert ("only text and embedding models are routed" in said) != is_carried
+
+
+def test_a_chat_model_is_one_whatever_its_name_says_of_embedding(carry):
+    source = one({"model": "hosted_vllm/embedded-c-coder"})
+    source["model_list"][0]["model_info"] = {"mode": "chat"}
+
+    carry(source)
+
+    assert load_config(WRITTEN).upstreams.popitem()[1].probe.api == "chat"
 
 
 def test_a_group_named_for_embeddings_is_probed_for_them(carry):

@@ -15,7 +15,8 @@ from proxy.config.presets import PROVIDERS
 
 _MODES = ("chat", "completion", "responses", "embedding")
 _NO_TEXT_MODEL = re.compile(
-    r"(?i)whisper|\btts\b|transcribe|gpt-([\w.]+-)*realtime|dall-e|gpt-image|imagen|\bsora-\d"
+    r"(?i)whisper|\btts\b|transcribe|gpt-[\w.-]*realtime|gemini-[\w.-]*\blive\b"
+    r"|dall-e|gpt-image|imagen|\bflux\.\d|stable-diffusion|\bsora\b|\bveo-\d"
     r"|rerank|(omni|text|mistral)-moderation"
 )
 _ONLY_TEXT = "only text and embedding models are routed"
@@ -83,12 +84,14 @@ def deployment_from(
     base_model = (anywhere("base_model").text() or "").rpartition("/")[2] or None
     model = base_model or upstream["model"]
     # An Azure deployment or a local model may be called anything, so the group's name counts too.
-    is_group_named_so = mode is None and "embedding" in group.lower()
-    embeds = mode == "embedding" or "embed" in model.lower() or is_group_named_so
+    is_named_so = "embed" in model.lower() or "embedding" in group.lower()
+    embeds = mode == "embedding" if mode else is_named_so
     written_price = _written_price({key: anywhere(name) for key, name in _PRICES.items()}, embeds)
     price = written_price or _listed_price(upstream["provider"], model)
     counts = {key: anywhere(name).number() for key, name in _COUNTS.items()}
     lacks = {key: False for key, name in _FEATURES.items() if info[name].flag() is False}
+    if is_named_so and not embeds:
+        lacks["embeddings"] = False  # or the config would go by the name too
     stem = upstream["provider"] or "upstream"
     # LiteLLM calls the deployment that an Azure URL names, whatever `model` says.
     if stem == "azure" and (in_url := _AZURE_DEPLOYMENT.search(params["api_base"].scalar or "")):

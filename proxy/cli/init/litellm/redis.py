@@ -46,7 +46,16 @@ def _url(section: Setting, prefix: str, variables: Variables) -> str | None:
     if password := variables.key(section[f"{prefix}password"], "REDIS_PASSWORD"):
         section[f"{prefix}password"].caveat = "it goes in a URL, so percent-encode / ? # and %"
         address = f"{user}:{password}@{address}"
-    return f"{scheme}://{address}{path}"
+    query = _sentinel_query(section, variables) if scheme.endswith("+sentinel") else ""
+    return f"{scheme}://{address}{path}{query}"
+
+
+def _sentinel_query(section: Setting, variables: Variables) -> str:
+    setting = section["sentinel_password"]
+    if not (password := variables.key(setting, "REDIS_SENTINEL_PASSWORD")):
+        return ""
+    setting.caveat = "it goes in a URL's query, so percent-encode & + # and %"
+    return f"?sentinel_password={password}"
 
 
 def _if_valid(url: str, place: Setting) -> str | None:
