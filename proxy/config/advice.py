@@ -29,7 +29,7 @@ def warnings_about(config: Config) -> Iterator[str]:
     for name, client in config.clients.items():
         yield from (f"clients.{name}: {warning}" for warning in _about_client(client, config))
     if config.clients and not config.admin_key:
-        yield "admin_key: clients without it close /stats, /metrics and the dashboard"
+        yield "admin_key: /stats, /metrics and the dashboard are closed until it is set"
     if config.allow_unauthenticated and not config.clients:
         yield "allow_unauthenticated: whoever can reach the port can spend your providers' credit"
     if config.request_log and not os.access(config.request_log.parent, os.W_OK):
