@@ -189,6 +189,7 @@ def test_what_is_empty_in_a_body_is_sent_empty(carry):
         ("together_ai/black-forest-labs/FLUX.1-schnell", None, False),
         ("azure/live", "realtime", False),
         ("azure/realtime-moderation-bot", None, True),
+        ("hosted_vllm/sora-chat-7b", None, True),
         ("hosted_vllm/rerank-with-a-prompt", "chat", True),
     ],
 )
