@@ -33,6 +33,10 @@ class Deltas:
         self._miss_rate = FleetRate(MISSES_PER_S, MISSES_BURST)
         self._taken: list[bytes] = []  # kept here, so that a cancellation midway loses nothing
 
+    def has_own(self) -> bool:
+        """Whether there are counts or spend that only we know."""
+        return bool(self.store.own or self._spend.own or self._taken)
+
     def has_own_requests(self) -> bool:
         """Whether a client's request is among what only we know."""
         return any(key[0] in ("route", "client") for key in chain(self.store.own, self._spend.own))

@@ -1,6 +1,7 @@
 """The fleet as the rest of the proxy sees it. Nothing here makes a request wait for Redis."""
 
 import asyncio
+import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -93,15 +94,22 @@ class Fleet:
             else:
                 await self._share(self._membership)
                 if self.state == "up":  # If not, what is unreported goes to the next target.
-                    await _leave(self._membership)
+                    await _leave(self._membership, attempts=1)
                 await self._membership.redis.close()
             self._attach()
 
     async def close(self) -> None:
         """Even in an outage Redis is tried, as it may have come back since the last attempt."""
-        if self._membership is not None:
-            await _leave(self._membership)
-            await self._membership.redis.close()
+        if self._membership is None:
+            return
+        await _leave(self._membership, attempts=2)  # it takes one failure to learn of a failover
+        await self._membership.redis.close()
+        if self._journal.has_unreported():
+            log.warning(
+                "Redis at %s did not take this replica's last report, so its totals and spend may "
+                "be short.",
+                self._membership.redis.address,
+            )
 
     def _attach(self) -> None:
         """Get ready to share in the Redis, namespace and region that the config names."""
@@ -199,23 +207,11 @@ class Fleet:
             rate.replicas = replicas
 
 
-async def _leave(membership: Membership) -> None:
-    """It takes one failure to learn of a failover, so there is a second attempt."""
-    failures = (RedisUnavailableError, KeyClearedError)
-    twice = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception_type(failures),
-        stop=tenacity.stop_after_attempt(2),
-        reraise=True,
-    )
-    try:
+async def _leave(membership: Membership, attempts: int) -> None:
+    retrying = tenacity.AsyncRetrying(stop=tenacity.stop_after_attempt(attempts))
+    with contextlib.suppress(tenacity.RetryError, TimeoutError):
         async with asyncio.timeout(LEAVE_WITHIN_S):
-            await twice(membership.leave)
-    except (*failures, TimeoutError):
-        log.warning(
-            "Redis at %s did not take this replica's last report, so its totals and spend may be "
-            "short.",
-            membership.redis.address,
-        )
+            await retrying(membership.leave)
 
 
 def _target(config: Config) -> tuple[str | None, str, str]:

@@ -90,10 +90,7 @@ class Journal:
         )
         if peers.is_idle_here and not is_due and not self._has_capped_load_changed():
             return  # what probes have counted can wait for the heartbeat
-        if delta := await self._deltas.take_own(redis.offset_s, peers.replicas):
-            self._sequence += 1
-            self._recent.append((self._sequence, delta))
-            self._progress[self.replica] = ProgressV1(self._sequence, redis.now_s())
+        await self._take_delta(redis)
         if (
             is_due
             or self._sent_sequence < self._sequence
@@ -102,6 +99,15 @@ class Journal:
             or self._peers.overdue_here() != self._reported_overdue
         ):
             await self._append(redis, leaving=leaving)
+
+    async def flush(self, redis: RedisClient) -> None:
+        """Append what is new here, and the latest deltas again, which a failover may have lost."""
+        await self._take_delta(redis)
+        self._sent_sequence = 0
+        await self._append(redis, leaving=False)
+
+    def has_unreported(self) -> bool:
+        return self._sent_sequence < self._sequence or self._deltas.has_own()
 
     async def save_snapshot(self, redis: RedisClient) -> None:
         for replica, progress in list(self._progress.items()):
@@ -135,6 +141,12 @@ class Journal:
             last = LastReport(at_s, report.load, report.overdue, report.idle)
             self._peers.heard(report.replica, last)
             self._peers.count_admitted(report.admitted, at_s)
+
+    async def _take_delta(self, redis: RedisClient) -> None:
+        if delta := await self._deltas.take_own(redis.offset_s, self._peers.replicas):
+            self._sequence += 1
+            self._recent.append((self._sequence, delta))
+            self._progress[self.replica] = ProgressV1(self._sequence, redis.now_s())
 
     async def _append(self, redis: RedisClient, *, leaving: bool) -> None:
         load, overdue = self._own_load(), dict(self._peers.overdue_here())

@@ -58,12 +58,19 @@ class Membership:
         self._loss_warning = Interval(WARN_EVERY_S)
         self._snapshot_due_at_s = -math.inf
         self._synced_at_s = -math.inf
+        self._has_joined = False
         self._joined_on_connection = 0
 
     async def sync(self) -> None:
         """Write what is new here, and read what the others have written."""
         redis, is_idle = self.redis, self._peers.is_fleet_idle
-        await self._begin_round(check_epoch=not is_idle or self._idle_epoch_check.due())
+        # It is set again only if this round succeeds, so any failure is followed by a fresh join.
+        paused_s, self._synced_at_s = clock.now_s() - self._synced_at_s, -math.inf
+        # redis-py reconnects unasked, perhaps to a new primary that lacks our last writes.
+        if paused_s > _LONGEST_PAUSE_S or redis.connections_made != self._joined_on_connection:
+            await self._join()
+        elif not is_idle or self._idle_epoch_check.due():
+            await self._restore_if_lost()
         await self._replication.send(redis)
         await self._journal.report(redis)
         if not is_idle or self._idle_read.due():
@@ -73,20 +80,22 @@ class Membership:
         self._synced_at_s = clock.now_s()
 
     async def leave(self) -> None:
-        """Hand over the leases, and write what the others have not yet heard."""
-        await self._begin_round(check_epoch=True)
+        """Write what the others have not yet heard, and hand over the leases.
+
+        Time may run out on a slow Redis, so the totals go first, and without a join if they can.
+        """
+        if self._has_joined:
+            await self._restore_if_lost()
+        else:
+            await self._join()
+        await self._journal.flush(self.redis)
         await self._replication.send(self.redis)
         await self.probe_lease.release()
         await self._snapshot_lease.release()
         await self._journal.report(self.redis, leaving=True)
 
-    async def _begin_round(self, *, check_epoch: bool) -> None:
-        # It is set again only if this round succeeds, so any failure is followed by a fresh join.
-        paused_s, self._synced_at_s = clock.now_s() - self._synced_at_s, -math.inf
-        # redis-py reconnects unasked, perhaps to a new primary that lacks our last writes.
-        if paused_s > _LONGEST_PAUSE_S or self.redis.connections_made != self._joined_on_connection:
-            await self._join()
-        elif check_epoch and not await self._journal.is_current(self.redis):
+    async def _restore_if_lost(self) -> None:
+        if not await self._journal.is_current(self.redis):
             if self._loss_warning.due():
                 log.warning("Redis has lost the fleet's data; the replicas are restoring it.")
             await self._join()
@@ -97,6 +106,7 @@ class Membership:
         # A cheap write first: a full or read-only Redis refuses it before any snapshot is read.
         await self._snapshot_lease.claim()
         await self._journal.join(self.redis)
+        self._has_joined = True
         self._replication.rejoin(self.redis)
         self._medians.forget_written()
         self._snapshot_due_at_s = -math.inf

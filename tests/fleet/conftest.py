@@ -1,6 +1,7 @@
 import pytest
 from redis.asyncio import Redis
 
+from tests.fleet.wire import RedisWire
 from tests.harness import config_for
 
 
@@ -30,3 +31,9 @@ def config(a, b, redis_server):
 async def redis(redis_server):
     async with Redis.from_url(redis_server.url, protocol=2) as client:
         yield client
+
+
+@pytest.fixture
+async def wire(redis_server):
+    async with RedisWire(redis_server.port) as wire:
+        yield wire

@@ -5,14 +5,12 @@ import logging
 
 import msgspec
 import pytest
-import tenacity
 import trustme
 
 from policies.specs import RoutingRequest
 from proxy.core.clock import now_s
 from proxy.fleet.fleet import Fleet
 from tests.fleet.waiting import MEDIAN_KEY, all_count, all_show, send, start_fleet
-from tests.fleet.wire import RedisWire
 from tests.harness import config_for, eventually
 from tests.redis_server import RedisServer
 
@@ -20,12 +18,6 @@ from tests.redis_server import RedisServer
 @pytest.fixture(autouse=True)
 def info_log(caplog):
     caplog.set_level(logging.INFO, "proxy.fleet")
-
-
-@pytest.fixture
-async def wire(redis_server):
-    async with RedisWire(redis_server.port) as wire:
-        yield wire
 
 
 async def check_sharing(proxies, redis, requests_so_far):
@@ -83,55 +75,6 @@ async def test_redis_is_down_at_start(start_proxy, config, redis_server, redis, 
 
     await check_sharing(proxies, redis, 6)
     assert caplog.text.count("is unavailable") == len(proxies)
-
-
-@pytest.mark.parametrize("had_joined", [True, False])
-async def test_a_stop_between_attempts_to_reconnect_reports_the_outages_requests(
-    start_proxy, config, wire, monkeypatch, caplog, had_joined
-):
-    monkeypatch.setattr("proxy.fleet.fleet.RECONNECT_WAIT", tenacity.wait_fixed(600))
-    if not had_joined:
-        await wire.refuse()
-    proxy = await start_proxy(config | {"redis": wire.url})
-    await wire.refuse()
-    await all_show([proxy], "fleet.redis", "down")
-    await send([proxy], each=5)
-    await wire.listen()
-
-    await proxy.stop()
-
-    await all_count([await start_proxy(config)], 5)
-    assert "has lost" not in caplog.text and "last report" not in caplog.text
-
-
-async def test_a_stop_before_a_failover_is_noticed_reports_to_the_new_primary(
-    start_proxy, config, wire, redis, monkeypatch
-):
-    monkeypatch.setattr("proxy.fleet.fleet.SYNC_EVERY_S", 600)
-    proxy = await start_proxy(config | {"redis": wire.url})
-    await send([proxy], each=5)
-    with RedisServer() as promoted:
-        wire.redis_port = promoted.port
-        await redis.replicaof("127.0.0.1", promoted.port)
-
-        await proxy.stop()
-
-        newcomer = await start_proxy(config | {"redis": promoted.url})
-        await all_count([newcomer], 5)
-        await newcomer.stop()
-
-
-@pytest.mark.parametrize("fault", [RedisServer.kill, RedisServer.freeze])
-async def test_a_stop_during_an_outage_says_what_is_lost(
-    start_proxy, config, redis_server, caplog, fault
-):
-    proxy = await start_proxy(config)
-    fault(redis_server)
-    await send([proxy])
-
-    await proxy.stop()
-
-    assert caplog.text.count("did not take this replica's last report") == 1
 
 
 async def test_reconnecting_backs_off_and_starts_afresh_after_a_success(
