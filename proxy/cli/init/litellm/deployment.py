@@ -16,7 +16,7 @@ from proxy.config.presets import PROVIDERS
 _MODES = ("chat", "completion", "responses", "embedding")
 _NO_TEXT_MODEL = re.compile(
     r"(?i)whisper|\btts\b|transcribe|gpt-[\w.-]*realtime|gemini-[\w.-]*\blive\b"
-    r"|dall-e|gpt-image|imagen|\bflux\.\d|stable-diffusion|\bsora(-\d|$)|\bveo-\d"
+    r"|dall-e|gpt-image|imagen|\bflux\.\d|stable-diffusion|^(openai/|azure/)?sora\b|\bveo-\d"
     r"|rerank|(omni|text|mistral)-moderation"
 )
 _ONLY_TEXT = "only text and embedding models are routed"
