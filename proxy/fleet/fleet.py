@@ -1,7 +1,6 @@
 """The fleet as the rest of the proxy sees it. Nothing here makes a request wait for Redis."""
 
 import asyncio
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -93,9 +92,11 @@ class Fleet:
                 await self._target_changed.wait()
             else:
                 await self._share(self._membership)
-                if self.state == "up":  # If not, what is unreported goes to the next target.
+                if self.state == "up":
                     await _leave(self._membership, attempts=1)
                 await self._membership.redis.close()
+                if self._config.redis is None:  # otherwise it goes to the next target
+                    self._warn_of_unreported(self._membership.redis)
             self._attach()
 
     async def close(self) -> None:
@@ -104,11 +105,14 @@ class Fleet:
             return
         await _leave(self._membership, attempts=2)  # it takes one failure to learn of a failover
         await self._membership.redis.close()
+        self._warn_of_unreported(self._membership.redis)
+
+    def _warn_of_unreported(self, redis: RedisClient) -> None:
         if self._journal.has_unreported():
             log.warning(
                 "Redis at %s did not take this replica's last report, so its totals and spend may "
                 "be short.",
-                self._membership.redis.address,
+                redis.address,
             )
 
     def _attach(self) -> None:
@@ -208,10 +212,16 @@ class Fleet:
 
 
 async def _leave(membership: Membership, attempts: int) -> None:
-    retrying = tenacity.AsyncRetrying(stop=tenacity.stop_after_attempt(attempts))
-    with contextlib.suppress(tenacity.RetryError, TimeoutError):
+    retrying = tenacity.AsyncRetrying(stop=tenacity.stop_after_attempt(attempts), reraise=True)
+    try:
         async with asyncio.timeout(LEAVE_WITHIN_S):
             await retrying(membership.leave)
+    except (RedisUnavailableError, KeyClearedError, TimeoutError):
+        pass  # it matters only if something is left unreported
+    except Exception:
+        log.exception(
+            "An internal error interrupted leaving Redis at %s.", membership.redis.address
+        )
 
 
 def _target(config: Config) -> tuple[str | None, str, str]:

@@ -73,8 +73,7 @@ class Journal:
         self._heard_up_to = min(self._heard_up_to, (int(redis.now_s() * 1000), 0))
         self.stream.position = (max(0, self.stream.position[0] - _REREAD_MS), 0)
         await self.listen(redis)
-        self._sent_sequence = 0
-        await self._append(redis, leaving=False)
+        await self._append(redis, resend=True)
         await self.listen(redis)
 
     async def listen(self, redis: RedisClient) -> None:
@@ -100,11 +99,10 @@ class Journal:
         ):
             await self._append(redis, leaving=leaving)
 
-    async def flush(self, redis: RedisClient) -> None:
+    async def report_everything(self, redis: RedisClient) -> None:
         """Append what is new here, and the latest deltas again, which a failover may have lost."""
         await self._take_delta(redis)
-        self._sent_sequence = 0
-        await self._append(redis, leaving=False)
+        await self._append(redis, resend=True)
 
     def has_unreported(self) -> bool:
         return self._sent_sequence < self._sequence or self._deltas.has_own()
@@ -148,9 +146,12 @@ class Journal:
             self._recent.append((self._sequence, delta))
             self._progress[self.replica] = ProgressV1(self._sequence, redis.now_s())
 
-    async def _append(self, redis: RedisClient, *, leaving: bool) -> None:
+    async def _append(
+        self, redis: RedisClient, *, leaving: bool = False, resend: bool = False
+    ) -> None:
         load, overdue = self._own_load(), dict(self._peers.overdue_here())
-        unsent = [numbered for numbered in self._recent if numbered[0] > self._sent_sequence]
+        after_sequence = 0 if resend else self._sent_sequence
+        unsent = [numbered for numbered in self._recent if numbered[0] > after_sequence]
         admitted = dict(self._peers.admitted_here)
         report = ReportV1(self.replica, load, admitted, unsent, leaving, overdue)
         report.idle = self._peers.is_idle_here
@@ -180,8 +181,11 @@ class Journal:
         return RedisStream(self._keys.journal(epoch), ReportV1, self._receive, position)
 
     async def _read_epoch(self, redis: RedisClient) -> str:
-        epoch: bytes | None = await redis.call("GET", self._keys.epoch)
-        return "" if epoch is None else epoch[:32].decode("ascii", "replace") or "?"
+        stored: bytes | None = await redis.call("GET", self._keys.epoch)
+        epoch = "" if stored is None else stored[:32].decode("ascii", "replace") or "?"
+        if epoch != self._epoch:
+            self._sent_sequence = 0  # what we sent is gone with our epoch
+        return epoch
 
     async def _start_epoch(self, redis: RedisClient, *, replacing: str) -> bool:
         """False if another replica started one at the same moment."""

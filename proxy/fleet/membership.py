@@ -88,7 +88,7 @@ class Membership:
             await self._restore_if_lost()
         else:
             await self._join()
-        await self._journal.flush(self.redis)
+        await self._journal.report_everything(self.redis)
         await self._replication.send(self.redis)
         await self.probe_lease.release()
         await self._snapshot_lease.release()

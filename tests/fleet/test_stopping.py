@@ -92,17 +92,48 @@ async def test_a_stop_sends_again_the_reports_that_a_failover_lost(start_proxy, 
     await all_count([await start_proxy(config)], 5)
 
 
+@pytest.mark.parametrize("fault", ["killed", "full"])
 async def test_a_stop_with_nothing_to_report_does_not_warn(
-    start_proxy, config, redis_server, caplog
+    start_proxy, config, redis_server, redis, caplog, fault
 ):
     proxy = await (await start_proxy(config)).measured()
     await send([proxy])
     await everything_reported(proxy)
-    redis_server.kill()
+    if fault == "killed":
+        redis_server.kill()
+    else:
+        await redis.config_set("maxmemory", 1)
 
     await proxy.stop()
 
     assert "last report" not in caplog.text
+
+
+async def test_a_stop_that_cannot_restore_an_emptied_redis_warns(
+    start_proxy, config, redis, caplog
+):
+    proxy = await (await start_proxy(config)).measured()
+    await send([proxy])
+    await everything_reported(proxy)
+    await redis.pipeline().flushall().config_set("maxmemory", 1).execute()
+
+    await proxy.stop()
+
+    assert caplog.text.count("did not take this replica's last report") == 1
+
+
+async def test_a_reload_that_removes_a_dead_redis_says_what_is_lost(
+    start_proxy, config, redis_server, caplog
+):
+    proxy = await start_proxy(config)
+    redis_server.kill()
+    await send([proxy])
+
+    del config["redis"]
+    proxy.service.reconfigure(config_from(config))
+
+    await all_show([proxy], "fleet.redis", "off")
+    assert caplog.text.count("did not take this replica's last report") == 1
 
 
 async def test_a_reload_away_from_a_dead_redis_takes_the_report_along(
