@@ -58,8 +58,7 @@ class Membership:
         self._loss_warning = Interval(WARN_EVERY_S)
         self._snapshot_due_at_s = -math.inf
         self._synced_at_s = -math.inf
-        self._has_joined = False
-        self._joined_on_connection = 0
+        self._joined_on_connection: int | None = None
 
     async def sync(self) -> None:
         """Write what is new here, and read what the others have written."""
@@ -84,10 +83,10 @@ class Membership:
 
         Time may run out on a slow Redis, so the totals go first, and without a join if they can.
         """
-        if self._has_joined:
-            await self._restore_if_lost()
-        else:
+        if self._joined_on_connection is None:
             await self._join()
+        else:
+            await self._restore_if_lost()
         await self._journal.report_everything(self.redis)
         await self._replication.send(self.redis)
         await self.probe_lease.release()
@@ -102,11 +101,11 @@ class Membership:
 
     async def _join(self) -> None:
         await self.redis.read_clock()
-        self._joined_on_connection = self.redis.connections_made
+        connection = self.redis.connections_made
         # A cheap write first: a full or read-only Redis refuses it before any snapshot is read.
         await self._snapshot_lease.claim()
         await self._journal.join(self.redis)
-        self._has_joined = True
+        self._joined_on_connection = connection
         self._replication.rejoin(self.redis)
         self._medians.forget_written()
         self._snapshot_due_at_s = -math.inf
