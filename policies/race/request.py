@@ -1,4 +1,4 @@
-"""A request's race: which upstream to call next, and when to stop waiting.
+"""A request's race: which upstream to call next, after a failure or when a timer fires.
 
 Each further call is planned afresh, since a failure or a stall changes it. Moving on
 waits for nothing, but for a slot when all are full, or a short Retry-After when all have failed.
@@ -6,7 +6,6 @@ waits for nothing, but for a slot when all are full, or a short Retry-After when
 
 from math import inf
 
-from policies.backups import Backups
 from policies.candidate import NO_THINKING, Candidate
 from policies.choice import Choice, Planner
 from policies.exploring import risk
@@ -17,7 +16,8 @@ from policies.race.attempt import Attempt, RaceContext
 from policies.race.base import TIMER_SLACK_S, Race
 from policies.race.commands import Command, Fail, Start, WakeAt
 from policies.race.giving_up import all_failed, none_can_be_called
-from policies.race.timeouts import first_token_timeout_ms
+from policies.race.hedger import Hedger
+from policies.race.time_limits import TimeLimits
 from policies.ranking import rank
 from policies.specs import RoutingRequest
 from policies.state.route import RouteState
@@ -36,15 +36,12 @@ class RequestRace(Race):
     ) -> None:
         budget_ms = route.budget_ms(request)
         super().__init__(request, context, budget_ms, route.spec.first_token)
-        deadline_ms = route.spec.deadline_ms if request.streaming else None
         self._route = route
-        self._began_at_s = now_s
-        self._deadline_at_s = inf if deadline_ms is None else now_s + deadline_ms / 1000
-        self._budget_at_s = min(now_s + budget_ms / 1000, self._deadline_at_s)
+        self._limits = TimeLimits(route, request, self._open, budget_ms, now_s)
+        self._hedger = Hedger(route, request, self._open, self._limits)
         self._tried: dict[str, Attempt] = {}  # those that are not to be called again
         self._rejected: tuple[Attempt, ...] = ()  # those that called the request wrong
         self._has_waited_to_retry = False
-        self._hedge_at_s = inf
         self._reservation = route.reservation(request)
         self._risked = 0.0
         self._was_promised = False
@@ -74,10 +71,8 @@ class RequestRace(Race):
     def _call_next(self, now_s: float) -> list[Command]:
         """With no call open: start one, wait, or give up."""
         # With the budget lost there is no hurry, and the next call is chosen as a first would be.
-        left_ms, budget_ms = (
-            (self._budget_at_s - now_s) * 1000,
-            self._route.budget_ms(self._request),
-        )
+        left_ms = self._limits.budget_left_ms(now_s)
+        budget_ms = self._route.budget_ms(self._request)
         if self._tried and left_ms > 0:
             budget_ms = left_ms
         candidates = self._rank(now_s, budget_ms)
@@ -95,7 +90,10 @@ class RequestRace(Race):
         if wait_ms is None or budget_ms > left_ms + JITTER_MS:
             quickest = choice.quickest_backup
             wait_ms = hedging.next_check_ms([quickest] if quickest else [], left_ms)
-        self._set_hedge_timer(wait_ms if self._may_hedge() else None, candidates, now_s)
+        if wait_ms is not None and self._hedger.may_hedge():
+            self._hedger.check_after(wait_ms, now_s)
+        else:
+            self._hedger.check_when_stuck(self._hedge_backups(candidates), now_s)
         return [start, self._next_timer(now_s)]
 
     def _note_first_choice(self, choice: Choice) -> None:
@@ -121,7 +119,7 @@ class RequestRace(Race):
             waiter = self._waiter = self._waiter or Waiter(until_s=now_s + wait_s)
             if now_s + TIMER_SLACK_S < waiter.until_s:
                 waiter.wait_for(full)
-                return [WakeAt(min(waiter.until_s, self._deadline_at_s), waiter)]
+                return [WakeAt(min(waiter.until_s, self._limits.deadline_at_s), waiter)]
             fail = Fail("full", retry_after_s=PAUSE_S)
         elif self._tried:
             fail = all_failed(self._tried.values())
@@ -145,14 +143,15 @@ class RequestRace(Race):
         if self._has_waited_to_retry or not (failure and failure.refused and failure.retry_after_s):
             return None
         at_s = now_s + failure.retry_after_s
-        return at_s if at_s <= min(now_s + LONGEST_RETRY_WAIT_S, self._deadline_at_s) else None
+        latest_s = min(now_s + LONGEST_RETRY_WAIT_S, self._limits.deadline_at_s)
+        return at_s if at_s <= latest_s else None
 
     def _commit(self, winner: Attempt, now_s: float) -> list[Command]:
         commands: list[Command] = []
         # A call that a later one has beaten was stuck, unless the request asked for hard thought.
         if self._open and self._request.reasoning in ("", *NO_THINKING):
             beaten = [each for each in self._open if each.started_at_s < winner.started_at_s]
-            stuck = [each for each in beaten if self._is_overdue(each, now_s)]
+            stuck = [each for each in beaten if self._limits.is_overdue(each, now_s)]
             commands += [self._time_out(each, now_s) for each in stuck]
         commands += super()._commit(winner, now_s)
         if self._rejected or self._request.shape:
@@ -160,7 +159,7 @@ class RequestRace(Race):
             second_opinions.learn(memory, self._request.shape, self.attempts, winner, now_s)
             self._rejected = tuple(filter(second_opinions.is_final, self._rejected))
         if self._request.plain and winner.is_timed:
-            commands.append(WakeAt(self._last_moment_s(winner)))
+            commands.append(WakeAt(self._limits.last_moment_s(winner)))
         return commands
 
     def _after_failure(self, attempt: Attempt, failure: Failure, now_s: float) -> list[Command]:
@@ -172,25 +171,26 @@ class RequestRace(Race):
                 # It has shown that it can answer, in time, and its slot is still free.
                 reason = Reason.FAILOVER if attempt.reason is Reason.HEDGE else attempt.reason
                 start = self._start(attempt.candidate, reason, now_s)
-                self._hedge_at_s = inf
+                self._hedger.check_at_s = inf
                 return [start, self._next_timer(now_s)]
         elif failure.needs_less_state:
             del self._tried[attempt.upstream]
         if failure.fault is Fault.CALLER:
             self._rejected += (attempt,)
             # A hedge's refusal does not end a call that has not objected, and is still on time.
-            is_contested = attempt.reason is Reason.HEDGE and not self._are_all_overdue(now_s)
+            is_hedge = attempt.reason is Reason.HEDGE
+            is_contested = is_hedge and not self._limits.are_all_overdue(now_s)
             if failure.is_final and not is_contested:
                 return self._give_up(Fail("caller", attempt), now_s)
         if self._open:
-            self._hedge_at_s = now_s
+            self._hedger.check_at_s = now_s
             return self._on_timer(now_s)
         return self._move_on(now_s, may_have_acted=not failure.refused)
 
     def _move_on(self, now_s: float, *, may_have_acted: bool) -> list[Command]:
         """Every call has failed. The losers to a plain answer that broke get another turn."""
         self._tried = {name: each for name, each in self._tried.items() if each.failure}
-        is_too_late = now_s >= self._deadline_at_s and self._tried
+        is_too_late = now_s >= self._limits.deadline_at_s and self._tried
         if is_too_late or (self._request.has_side_effects and may_have_acted):
             return self._give_up(all_failed(self._tried.values()), now_s)
         return self._call_next(now_s)
@@ -198,23 +198,23 @@ class RequestRace(Race):
     def _on_timer(self, now_s: float) -> list[Command]:
         soon_s = now_s + TIMER_SLACK_S
         if winner := self.winner:  # of a plain request
-            if soon_s < self._last_moment_s(winner):
-                return [WakeAt(self._last_moment_s(winner))]
+            if soon_s < self._limits.last_moment_s(winner):
+                return [WakeAt(self._limits.last_moment_s(winner))]
             return [self._time_out(winner, now_s), *self._move_on(now_s, may_have_acted=True)]
-        if soon_s >= self._binding_deadline_at_s():
+        if soon_s >= self._limits.binding_deadline_at_s():
             return self._give_up(Fail("deadline"), now_s)
         if not self._open:
             return self._call_next(now_s)
 
-        expired = [each for each in self._open if soon_s >= self._last_moment_s(each)]
+        expired = [each for each in self._open if soon_s >= self._limits.last_moment_s(each)]
         commands: list[Command] = [self._time_out(each, now_s) for each in expired]
-        if any(self._is_overdue(each, now_s) for each in self._open):
+        if any(self._limits.is_overdue(each, now_s) for each in self._open):
             commands += self._rescue(now_s)
         if not self._open:
             return commands + self._move_on(now_s, may_have_acted=True)
         if self._rejected and self._is_waiting_in_vain(now_s):
             return commands + self._give_up(Fail("timeout"), now_s)
-        if soon_s >= self._hedge_at_s:
+        if soon_s >= self._hedger.check_at_s:
             commands += self._hedge(now_s)
         return [*commands, self._next_timer(now_s)]
 
@@ -225,118 +225,51 @@ class RequestRace(Race):
         commands: list[Command] = []
         if self._route.spec.first_token_timeout_ms is not None:
             for attempt in list(self._open):
-                if (has_backup or len(self._open) > 1) and self._is_overdue(attempt, now_s):
+                if (has_backup or len(self._open) > 1) and self._limits.is_overdue(attempt, now_s):
                     commands.append(self._time_out(attempt, now_s))
         # One that is cooling is still better than a hang, though no call is ended for its sake.
-        if backups and self._open and self._are_all_overdue(now_s):
+        if backups and self._open and self._limits.are_all_overdue(now_s):
             if len(self._open) == MOST_CALLS:
                 commands.append(self._time_out(self._open[0], now_s))
             commands.append(self._start(backups[0], Reason.FAILOVER, now_s))
-            self._plan_hedge(backups[1:], now_s)
+            self._hedger.plan(self._hedge_backups(backups[1:]), now_s)
         return commands
-
-    def _is_overdue(self, attempt: Attempt, now_s: float) -> bool:
-        if attempt.is_timed or self._request.has_side_effects:
-            return now_s + TIMER_SLACK_S >= self._timeout_at_s(attempt, now_s)
-        return attempt.candidate.state.health.went_down_since(attempt.started_at_s)
-
-    def _are_all_overdue(self, now_s: float) -> bool:
-        return all(self._is_overdue(attempt, now_s) for attempt in self._open)
 
     def _is_waiting_in_vain(self, now_s: float) -> bool:
         """Whether a rejection is in hand, and every call that might refute it hangs."""
-        is_hung = self._are_all_overdue(now_s) and not any(
+        is_hung = self._limits.are_all_overdue(now_s) and not any(
             map(second_opinions.may_yet_answer, self._open)
         )
         return is_hung and second_opinions.to_hand_back(self._rejected) is not None
 
-    def _timeout_at_s(self, attempt: Attempt, now_s: float) -> float:
-        """When to look for a way out. A whole answer has no timeout, so its upstream is watched."""
-        spec = self._route.spec
-        is_excused = attempt.is_thinking and spec.first_token_timeout_ms is None
-        if is_excused or self._request.has_side_effects:
-            return inf
-        if not attempt.is_timed:
-            return now_s
-        return attempt.due_at_s(first_token_timeout_ms(spec, attempt.candidate), now_s)
-
-    def _last_moment_s(self, attempt: Attempt) -> float:
-        return attempt.started_at_s + self._route.spec.request_timeout_ms / 1000
-
-    def _binding_deadline_at_s(self) -> float:
-        """The deadline is for a first token, so it spares a call for a whole answer."""
-        is_spared = self._request.unstreamed and not all(each.is_timed for each in self._open)
-        return inf if is_spared else self._deadline_at_s
-
     def _next_timer(self, now_s: float) -> WakeAt:
-        at_s = min(self._binding_deadline_at_s(), self._hedge_at_s)
+        at_s = min(self._limits.binding_deadline_at_s(), self._hedger.check_at_s)
         is_last = len(self._open) == 1 and len(self._tried) == len(self._route.upstreams)
         for attempt in self._open:
             timeout_at_s = (
-                inf if is_last and not self._rejected else self._timeout_at_s(attempt, now_s)
+                inf if is_last and not self._rejected else self._limits.timeout_at_s(attempt, now_s)
             )
             if timeout_at_s <= now_s + TIMER_SLACK_S:
                 timeout_at_s = now_s + PAUSE_S
-            at_s = min(at_s, timeout_at_s, self._last_moment_s(attempt))
+            at_s = min(at_s, timeout_at_s, self._limits.last_moment_s(attempt))
         return WakeAt(at_s)
 
-    def _may_hedge(self) -> bool:
-        is_allowed = self._route.spec.hedge_share > 0 and not self._request.has_side_effects
-        return is_allowed and self._open[-1].is_timed and len(self._open) < MOST_CALLS
-
     def _hedge_backups(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Those that a hedge may go to now."""
-        if not self._may_hedge():
-            return []
         if self._rejected:
             candidates = second_opinions.worth_asking(candidates, self._rejected)
-        barred = {*self._tried, *self._request.unstreamed, *self._route.spec.fallback}
-        if pinned := self._request.pinned:  # being late is no reason to lose state
-            candidates = [each for each in candidates if each.upstream in pinned]
-        return hedging.eligible([each for each in candidates if each.upstream not in barred])
-
-    def _plan_hedge(self, candidates: list[Candidate], now_s: float) -> None:
-        options = Backups(self._hedge_backups(candidates), self._route.allowed_miss).for_hedge(None)
-        wait_ms = hedging.next_check_ms(options, (self._budget_at_s - now_s) * 1000)
-        self._set_hedge_timer(wait_ms, candidates, now_s)
-
-    def _set_hedge_timer(
-        self, wait_ms: float | None, candidates: list[Candidate], now_s: float
-    ) -> None:
-        self._hedge_at_s = inf
-        if wait_ms is not None:
-            self._hedge_at_s = now_s + max(wait_ms / 1000, TIMER_SLACK_S)
-        elif self._hedge_backups(candidates) and self._stuck_at_s() > now_s + TIMER_SLACK_S:
-            self._hedge_at_s = self._stuck_at_s()
-
-    def _stuck_at_s(self) -> float:
-        newest = self._open[-1]
-        stuck_at_s = newest.started_at_s + newest.candidate.stuck_after_ms / 1000
-        if newest.candidate.forecast:
-            return max(stuck_at_s, self._budget_at_s)
-        return max(stuck_at_s, self._began_at_s + self._route.spec.ttft_budget_ms / 1000)
+        return self._hedger.backups(candidates, self._tried)
 
     def _hedge(self, now_s: float) -> list[Command]:
         candidates, hedges = self._rank(now_s), self._route.hedges(self._request)
         commands: list[Command] = []
-        if backup := self._choose_hedge(candidates, now_s):
+        if backup := self._hedger.choose(candidates, self._hedge_backups(candidates), now_s):
             if hedges.left < 1:
                 self.hedges_denied = 1
             else:
                 hedges.spend(1)
                 commands.append(self._start(backup, Reason.HEDGE, now_s))
-        self._plan_hedge(candidates, now_s)
+        self._hedger.plan(self._hedge_backups(candidates), now_s)
         return commands
-
-    def _choose_hedge(self, candidates: list[Candidate], now_s: float) -> Candidate | None:
-        if not (backups := self._hedge_backups(candidates)):
-            return None
-        if now_s + TIMER_SLACK_S >= self._stuck_at_s():
-            return hedging.choose_rescuer(backups, self._route.hedges(self._request).left)
-        left_ms = (self._budget_at_s - now_s) * 1000
-        return hedging.choose_backup(
-            self._open, candidates, backups, self._route, self._request, left_ms, now_s
-        )
 
     def _expected_usage(self) -> Usage:
         return self._route.expected_usage(self._request)
@@ -349,7 +282,8 @@ class RequestRace(Race):
             memory.learn_usage(reported, self._request.prompt_tokens, choices)
         ended_at_s = winner.started_at_s + (winner.waited_ms or 0) / 1000 if winner else now_s
         faults = (each.failure.fault for each in self.attempts if each.failure)
-        is_late = ended_at_s > self._budget_at_s and bool(winner or Fault.CALLER not in faults)
+        is_past_budget = ended_at_s > self._limits.budget_at_s
+        is_late = is_past_budget and bool(winner or Fault.CALLER not in faults)
         if self._risked:
             memory.trial_misses.earn(self._risked - is_late)
         if self._was_promised and self.attempts[-1].is_timed and (winner or is_late):
